@@ -6,17 +6,14 @@ from torchmatrix.analysis.baseline import own_numbers
 from torchmatrix.analysis.cells import Cell
 from torchmatrix.analysis.numbers import Number, numbers_between
 from torchmatrix.analysis.row import Row
+from torchmatrix.analysis.services import by_service
 from torchmatrix.model.project import Project
 
 
 def numbers_of(project: Project, rows: Sequence[Row]) -> tuple[Number, ...]:
     """Without a baseline, the reference on each column is the service's first stack that has values there."""
-    services: dict[str | None, list[Row]] = {}
-    for row in rows:
-        if not row.retired:
-            services.setdefault(row.stack.service, []).append(row)
     numbers: list[Number] = []
-    for members in services.values():
+    for members in by_service(row for row in rows if not row.retired).values():
         members.sort(key=lambda row: row.id not in project.baselines)
         numbers += _across_stacks(project, members)
         for row in members:

@@ -9,6 +9,7 @@ from torchmatrix.analysis.columns import column_label, is_other_variant
 from torchmatrix.analysis.content import fix_for_stale
 from torchmatrix.analysis.history import History
 from torchmatrix.analysis.row import Row
+from torchmatrix.analysis.services import baseline_for
 from torchmatrix.model.finding import Finding
 from torchmatrix.model.project import Project
 from torchmatrix.model.run import Run
@@ -41,9 +42,8 @@ def unmet_requirements(
 
 def row_to_gate(project: Project, stack: Stack, runs: Sequence[Run]) -> Row:
     """Return one stack's row, held to the baseline of its service."""
-    baselines = {each.service: each for each in project.stacks if each.id in project.baselines}
-    baseline = baselines.get(stack.service, stack)
-    to_match = None if baseline.id == stack.id else Row(project, History(baseline, project, runs))
+    baseline = baseline_for(project, stack)
+    to_match = Row(project, History(baseline, project, runs)) if baseline else None
     return Row(project, History(stack, project, runs), to_match=to_match)
 
 

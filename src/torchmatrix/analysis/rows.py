@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from torchmatrix.analysis.content import names_in
 from torchmatrix.analysis.history import History, in_time
 from torchmatrix.analysis.row import Row
+from torchmatrix.analysis.services import baseline_for
 from torchmatrix.cuda.atlas import torch_releases
 from torchmatrix.model.project import Project
 from torchmatrix.model.run import Run
@@ -29,13 +30,13 @@ def rows_of(project: Project, runs: Sequence[Run]) -> tuple[Row, ...]:
             related.update((id(run), run) for run in by_name.get(name, ()))
         histories.append(History(stack, project, related.values()))
     baselines = {
-        each.stack.service: Row(project, each) for each in histories if each.stack.id in project.baselines
+        each.stack.id: Row(project, each) for each in histories if each.stack.id in project.baselines
     }
     rows = []
     for history in histories:
-        baseline = baselines.get(history.stack.service)
-        is_baseline = baseline and baseline.history is history
-        rows.append(baseline if baseline and is_baseline else Row(project, history, to_match=baseline))
+        baseline = baseline_for(project, history.stack)
+        to_match = baselines[baseline.id] if baseline else None
+        rows.append(baselines.get(history.stack.id) or Row(project, history, to_match=to_match))
 
     claimed = {id(run) for row in rows for run in row.history.runs}
     unclaimed: dict[str, list[Run]] = {}

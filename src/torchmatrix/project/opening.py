@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from torchmatrix.analysis.services import service_of
 from torchmatrix.checking.stacks import has_packages, packages_judge
 from torchmatrix.config.load import load_matrix
 from torchmatrix.locking.lockfile import read_lock
@@ -49,14 +50,14 @@ def project_of(matrix: Matrix, plans: Sequence[Plan], suites: Suites) -> Project
 
 def _baselines(matrix: Matrix, plans: Sequence[Plan]) -> tuple[str, ...]:
     """A stack's id is known only once the matrix is planned."""
-    by_service: dict[str | None, str] = {}
+    by_service: dict[str, str] = {}
     for glob in matrix.baselines:
         found = [plan.stack for plan in plans if fnmatchcase(plan.stack.id, glob)]
         if len(found) != 1:
             ids = ", ".join(stack.id for stack in found or [plan.stack for plan in plans])
             problem = "matches several stacks" if found else "is not a stack"
             raise InputError(f"{matrix.file}: the baseline {glob!r} {problem}.", f"Name one of {ids}.")
-        other = by_service.setdefault(found[0].service, found[0].id)
+        other = by_service.setdefault(service_of(found[0]), found[0].id)
         if other != found[0].id:
             message = f"{matrix.file}: {other} and {found[0].id} are both the baseline of one service."
             raise InputError(message, "Keep one, or give them different `service:` names.")

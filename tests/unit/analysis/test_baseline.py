@@ -111,6 +111,14 @@ def test_only_a_baseline_of_the_same_service_decides(judged, with_values):
     assert (unmet, overview.numbers) == ([], ())
 
 
+@pytest.mark.parametrize(("of_old", "of_new"), [("default", None), (None, "default")])
+def test_a_stack_without_a_service_shares_the_default_ones_baseline(judged, with_values, of_old, of_new):
+    runs = run(OLD, A100, with_values(x=1.0)), run(NEW, A100, with_values(x=2.0))
+    overview, unmet = judged(*runs, stacks=(replace(OLD, service=of_old), replace(NEW, service=of_new)))
+    assert (unmet, [number.found.state for number in overview.numbers]) == (["numbers-differ"], ["different"])
+    assert [answer.stack for answer in overview.recommendation.services] == ["old"]
+
+
 def test_built_in_values_inform_and_decide_nothing(judged, with_values):
     runs = [
         run(of, A100, probe(SCRIPT), with_values("numbers/seeded", x=x)) for of, x in ((OLD, 1), (NEW, 2))

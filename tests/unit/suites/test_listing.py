@@ -139,3 +139,9 @@ def test_a_link_that_leaves_the_data_is_refused(tmp_path):
     assert read_data("w", tmp_path / "hub").files == 3
     with pytest.raises(InputError, match="which a container would not find"):
         read_data("w", tmp_path / "hub/snapshot")
+
+
+def test_the_default_service_has_one_baseline_however_it_is_written(matrix_file):
+    stacks = "stacks: [{name: one, torch: 2.8.0}, {name: two, torch: 2.9.1, service: default}]\n"
+    with pytest.raises(InputError, match="one and two are both the baseline of one service"):
+        load_project(matrix_file(stacks + "baseline: [one, two]"))

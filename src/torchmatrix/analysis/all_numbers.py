@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from torchmatrix.analysis.baseline import own_numbers
 from torchmatrix.analysis.cells import Cell
 from torchmatrix.analysis.numbers import Number, numbers_between
 from torchmatrix.analysis.row import Row
@@ -34,7 +33,7 @@ def _across_stacks(project: Project, rows: Sequence[Row]) -> list[Number]:
             found = [] if reference is cell else numbers_between(project.values, cell, reference)
             if row.baseline:
                 built_in = [number for number in found if not number.is_own]
-                found = [*own_numbers(project.values, cell, row.baseline), *built_in]
+                found = [*row.numbers(cell), *built_in]
             numbers += found
     return numbers
 

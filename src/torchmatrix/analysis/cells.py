@@ -8,7 +8,7 @@ from typing import Literal
 from torchmatrix.analysis.columns import covers, share_evidence
 from torchmatrix.analysis.content import is_same_stack
 from torchmatrix.analysis.history import EXPIRED, History, Outcome, as_judged, in_time, without_repeats
-from torchmatrix.analysis.other_builds import held_against
+from torchmatrix.analysis.other_builds import Differs, held_against
 from torchmatrix.analysis.probe_verdict import ProbeVerdict, Ruling, judge_probe
 from torchmatrix.analysis.reasons import (
     how_to_clear,
@@ -140,7 +140,7 @@ class Cell:
         }
 
 
-def judge_cell(project: Project, history: History, column: GpuSpec) -> Cell:
+def judge_cell(project: Project, history: History, column: GpuSpec, differs: Differs | None = None) -> Cell:
     """Decide a cell from the stack's current results, or from the prediction where it has none."""
     project = project.for_stack(history.stack.id)
     prediction = predict_cell(project, history, column)
@@ -153,7 +153,7 @@ def judge_cell(project: Project, history: History, column: GpuSpec) -> Cell:
         return predicted
     current = history.current_runs(column)
     alike = [other for other in history.by_column if share_evidence(column, other)]
-    held = held_against(history, alike, named_probes(project, column, project.suite))
+    held = held_against(history, alike, named_probes(project, column, project.suite), differs)
     if not current and not any(run.target.column == column for run in held):
         return replace(predicted, stale=(own[-1], history.why_stale(own[-1]) or ""))
 

@@ -34,6 +34,11 @@ class Number:
         """Whether the user's code recorded it. The built-in ones never decide anything."""
         return is_own_probe(self.probe)
 
+    @property
+    def was_compared(self) -> bool:
+        """Whether both sides recorded it."""
+        return self.found.state != "missing"
+
     def locate(self, store: ValueStore | None) -> Parting | None:
         """Find where in a model a value that is different begins to differ."""
         own, reference = self.own.result.values, self.reference.result.values
@@ -60,17 +65,32 @@ def has_answer(cell: Cell, probe: str) -> bool:
 def numbers_of_probe(store: ValueStore | None, probe: str, cell: Cell, reference: Cell) -> list[Number]:
     """Compare one probe's values. Where the cell has several devices, the worst speaks for each value."""
     theirs = reference.outcomes[probe]
+    disputed = {
+        found.value
+        for other in _results_of(reference, probe)
+        if other is not theirs
+        for found in compare_outcomes(store, other, theirs)
+        if found.state in ("different", "varies")
+    }
     worst: dict[object, Number] = {}
     for own in _results_of(cell, probe):
-        if store is None or not (own.result.values or theirs.result.values):
-            continue
-        for found in store.compare(own.result.values, theirs.result.values):
-            if found.state == "different" and _are_alike(own, theirs):
-                found = replace(found, state="varies", detail="another run of the same stack differs")
+        for found in compare_outcomes(store, own, theirs):
+            if found.state in ("identical", "close") and found.value in disputed:
+                found = ValueComparison(found.value, "varies", detail="the reference's devices disagree")
             earlier = worst.get(found.value)
             if earlier is None or found.badness < earlier.found.badness:
                 worst[found.value] = Number(probe, cell.stack, reference.stack, found, own, theirs)
     return list(worst.values())
+
+
+def compare_outcomes(store: ValueStore | None, own: Outcome, theirs: Outcome) -> Iterator[ValueComparison]:
+    """Compare the values of two results of one probe."""
+    if store is None or not (own.result.values or theirs.result.values):
+        return
+    for found in store.compare(own.result.values, theirs.result.values):
+        if found.state == "different" and _are_alike(own, theirs):
+            found = replace(found, state="varies", detail="another run of the same stack differs")
+        yield found
 
 
 def _results_of(cell: Cell, probe: str) -> Iterator[Outcome]:

@@ -4,7 +4,7 @@ Hosts may build one checkout with different packages. Where this machine has not
 is taken for the stack. That is a guess, so it decides which passes count but never sets a failure aside.
 """
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 
 from torchmatrix.analysis.history import PASSES_TO_CLEAR, History, Outcome, as_judged, in_time
@@ -12,8 +12,13 @@ from torchmatrix.analysis.probe_verdict import destination_of, device_of, was_cu
 from torchmatrix.model.run import FAILING_STATUSES, REQUIRED_GROUPS, Run
 from torchmatrix.model.target import GpuSpec
 
+# Whether a result has a value that is different from the baseline's.
+Differs = Callable[[Outcome], bool]
 
-def held_against(history: History, columns: Sequence[GpuSpec], named: Collection[str]) -> list[Run]:
+
+def held_against(
+    history: History, columns: Sequence[GpuSpec], named: Collection[str], differs: Differs | None = None
+) -> list[Run]:
     """Return the runs of other builds that still speak against a pass, each with only the probes that do.
 
     `columns` are those that share their evidence. `named` are the probes that `required:` names.
@@ -22,6 +27,8 @@ def held_against(history: History, columns: Sequence[GpuSpec], named: Collection
     stale = (run for column in columns for run in history.by_column[column] if id(run) not in current)
     others = list(filter(history.is_of_another_build, stale))
     suspects = _suspects(others, named)
+    if differs:
+        suspects |= {result.id for run in others for result in run.probes if result.values}
     if not suspects:
         return []
     answers: dict[Hashable, list[Outcome]] = {}
@@ -36,7 +43,8 @@ def held_against(history: History, columns: Sequence[GpuSpec], named: Collection
             since = answers.setdefault((destination_of(run.target), run.target.runner, result.id), [])
             # Of a device's like results, the newest is enough.
             kind = (run.target, result.id, outcome.result.status)
-            if id(run) not in current and kind not in seen and _stands(outcome, since, result.id in named):
+            is_new = id(run) not in current and kind not in seen
+            if is_new and _stands(outcome, since, result.id in named, differs):
                 seen.add(kind)
                 standing.append(result)
             if outcome.result.status != "error":
@@ -60,11 +68,13 @@ def _suspects(runs: Sequence[Run], named: Collection[str]) -> set[str]:
     return found
 
 
-def _stands(outcome: Outcome, since: Sequence[Outcome], is_named: bool) -> bool:
+def _stands(outcome: Outcome, since: Sequence[Outcome], is_named: bool, differs: Differs | None) -> bool:
     """`since` are the later answers of the same device or pool, newest first."""
     run, status = outcome.run, outcome.result.status
     if status == "pass":
-        return False
+        # As in the current build, a device's newest values are the ones that count.
+        is_newest = not any(each.result.status == "pass" for each in since)
+        return bool(is_newest and differs and differs(outcome))
     if status == "skip":
         return is_named and not since
     if status == "error":

@@ -15,7 +15,7 @@ from torchmatrix.analysis.rows import rows_of
 from torchmatrix.model.comparison import ComparisonRun
 from torchmatrix.model.finding import Finding
 from torchmatrix.model.project import Project
-from torchmatrix.model.run import ProbeResult, RecordedValues, Run, StackRecord
+from torchmatrix.model.run import PYTEST_GROUP, ProbeResult, RecordedValues, Run, StackRecord
 
 _Value = TypeVar("_Value")
 _BULKY = ("packages", "system_packages", "libraries", "gpu_code")
@@ -97,8 +97,10 @@ def _shown_in(project: Project, row: Row) -> Iterator[Run]:
             yield from (run for run in history.by_column[column] if run.id in in_part)
         if cell.stale:
             yield cell.stale[0]
-        for verdict in cell.verdicts.values():
-            yield from (each.run for each in verdict.by_device if each.result.status != "pass")
+        for name, verdict in cell.verdicts.items():
+            # Whether a device may lack one of the baseline's values depends on the tests that it ran.
+            needs_tests = row.baseline and name.startswith(PYTEST_GROUP)
+            yield from (each.run for each in verdict.by_device if each.result.status != "pass" or needs_tests)
         # Each host of the matrix compares speeds by its own results.
         by_origin: dict[Hashable, list[Run]] = {}
         for run in history.current_runs(column):

@@ -3,10 +3,11 @@
 from dataclasses import replace
 from functools import cached_property
 
-from torchmatrix.analysis.baseline import Baseline, held_to_baseline
+from torchmatrix.analysis.baseline import Baseline, differs_from, held_to_baseline, own_numbers
 from torchmatrix.analysis.cells import Cell, judge_cell
 from torchmatrix.analysis.columns import covers
-from torchmatrix.analysis.history import History
+from torchmatrix.analysis.history import History, Outcome
+from torchmatrix.analysis.numbers import Number
 from torchmatrix.cuda.versions import numbers, shortened
 from torchmatrix.model.finding_codes import Effect, codes_with
 from torchmatrix.model.project import Project
@@ -36,11 +37,41 @@ class Row:
     def cell(self, column: GpuSpec) -> Cell:
         """Return the stack's cell on exactly that column."""
         if column not in self._cells:
-            cell = judge_cell(self._project, self.history, column)
-            if cell.runs and self.baseline:
-                cell = held_to_baseline(self._project.values, cell, self.baseline)
-            self._cells[column] = cell
+            self._cells[column] = self._differing_at_any_age(column) or self._judged(column)
         return self._cells[column]
+
+    def _judged(self, column: GpuSpec) -> Cell:
+        if not self.baseline:
+            return judge_cell(self._project, self.history, column)
+        cell = judge_cell(self._project, self.history, column, self.differs)
+        return held_to_baseline(self._project.values, cell, self.baseline) if cell.runs else cell
+
+    def _differing_at_any_age(self, column: GpuSpec) -> Cell | None:
+        """A value that differs is a failure, which age does not clear."""
+        if not self._to_match or not self._project.not_before:
+            return None
+        cell = self._ageless.cell(column)
+        return cell if cell.has_other_numbers else None
+
+    @cached_property
+    def _ageless(self) -> "Row":
+        to_match = self._to_match._ageless if self._to_match else None
+        return Row(replace(self._project, not_before=None), self.history, to_match=to_match)
+
+    def numbers(self, cell: Cell) -> list[Number]:
+        """Return the user's recorded values in one of its cells, each against the baseline's."""
+        baseline = self._ageless.baseline if self._differing_at_any_age(cell.column) else self.baseline
+        return own_numbers(self._project.values, cell, baseline) if baseline else []
+
+    def differs(self, outcome: Outcome) -> bool:
+        """Whether one of its results has a value that is different from the baseline's."""
+        return self.baseline is not None and differs_from(self._project.values, outcome, self.baseline)
+
+    def passes_uncompared(self, cell: Cell) -> bool:
+        """Whether one of its cells is a pass with no value compared, though there is a baseline."""
+        if not self.baseline or cell.state != "pass":
+            return False
+        return not any(number.was_compared for number in self.numbers(cell))
 
     def measured_cells(self) -> list[Cell]:
         """Return the cells that have current results, in the order in which they were first run."""
@@ -50,7 +81,9 @@ class Row:
     def baseline(self) -> Baseline | None:
         """The stack whose recorded values this one must match."""
         row = self._to_match
-        return Baseline(row.id, row.measured_cells(), row._project.suite.keys()) if row else None
+        if row is None:
+            return None
+        return Baseline(row.id, row.measured_cells(), row._project.suite.keys(), self._project.not_before)
 
     def deciding_cell(self, wanted: GpuSpec) -> Cell:
         """What speaks for a GPU of the fleet: results on its model and driver branch, or the prediction.
@@ -91,12 +124,12 @@ class Row:
         return None
 
     def _failing(self, platform: str) -> Cell | None:
-        """A failure that is not down to one GPU: any on the CPU, or a script's where the basics work."""
+        """A failure that is not down to one GPU: any on the CPU, or your code's where the basics work."""
         for column in self.history.by_column:
             cell = self.cell(column)
             if column.platform != platform or column.simulated:
                 continue
-            if column.is_cpu and (cell.failures or cell.has_other_numbers):
+            if cell.has_other_numbers or (column.is_cpu and cell.failures):
                 return cell
             if any(map(is_own_probe, cell.failures)) and not cell.fails_basics and not _cannot(cell):
                 return cell

@@ -156,7 +156,7 @@ def _device(subject: Subject, standing: Standing, column: GpuSpec, cell: Cell) -
         probes={name: outcome.result.status for name, outcome in cell.outcomes.items()},
         missing=cell.missing,
         tests={suite.id: dict(Counter(test.status for test in suite.tests)) for suite in suites},
-        values=dict(Counter(number.found.state for number in standing.numbers(cell))),
+        values=dict(Counter(number.found.state for number in standing.row.numbers(cell))),
         reasons=list(dict.fromkeys(finding.code for finding in findings)),
         runs=[_run(run) for run in cell.runs],
     )
@@ -222,8 +222,8 @@ def _left_open(subject: Subject, column: GpuSpec, cell: Cell, settings: Containe
 
 def _left_open_by_own_code(standing: Standing, column: GpuSpec, cell: Cell) -> list[str]:
     reasons = [f"{name} passed without using the GPU" for name in suites_without_gpu(cell)]
-    baseline, numbers = standing.row.baseline, standing.numbers(cell)
-    if baseline and cell.state == "pass" and not numbers:
+    baseline, numbers = standing.row.baseline, standing.row.numbers(cell)
+    if baseline and standing.row.passes_uncompared(cell):
         reasons.append(f"no value was recorded to compare with the baseline, {baseline.id}")
     for number in numbers:
         if number.against_column != number.column:

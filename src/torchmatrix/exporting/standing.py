@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchmatrix.analysis.baseline import own_numbers
-from torchmatrix.analysis.cells import Cell
 from torchmatrix.analysis.columns import fleet_of, is_in_fleet
 from torchmatrix.analysis.gate import row_to_gate, unmet_by
-from torchmatrix.analysis.numbers import Number
+from torchmatrix.analysis.history import Outcome
 from torchmatrix.analysis.row import Row
 from torchmatrix.model.finding import Finding
-from torchmatrix.model.numbers import ValueStore
 from torchmatrix.model.project import Project
 from torchmatrix.model.run import FAILING_STATUSES, Run
 from torchmatrix.model.stack import Stack
@@ -23,21 +20,16 @@ class Standing:
     row: Row
     # The GPUs that it must serve.
     fleet: Sequence[GpuSpec]
-    values: ValueStore | None
 
     @staticmethod
     def of(stack: Stack, project: Project, runs: Sequence[Run]) -> "Standing":
         fleet = [entry.column for entry in fleet_of(project, runs)]
-        return Standing(row_to_gate(project, stack, runs), fleet, project.values)
+        return Standing(row_to_gate(project, stack, runs), fleet)
 
     @property
     def unmet(self) -> list[Finding]:
         """Why it is not verified on the fleet."""
         return unmet_by(self.row, self.fleet)
-
-    def numbers(self, cell: Cell) -> list[Number]:
-        """Return the user's recorded values in a cell, each against the baseline's."""
-        return own_numbers(self.values, cell, self.row.baseline) if self.row.baseline else []
 
     @property
     def current(self) -> list[Run]:
@@ -54,14 +46,16 @@ class Standing:
     def passed_on_fleet(self) -> list[Run]:
         """Leave out an image that has failed, though a later build of the same stack has cleared that."""
         required = {name for wanted in self.fleet for name in self.row.deciding_cell(wanted).required}
-        newest: dict[tuple[str | None, Target, str], str] = {}
+        newest: dict[tuple[str | None, Target, str], Outcome] = {}
         for run in self.current:
             if is_in_fleet(run.target.column, self.fleet):
-                newest |= {(_image_of(run), run.target, each.id): each.status for each in run.probes}
+                # Neither an error nor a skip clears a failure.
+                answers = [each for each in run.probes if each.status not in ("error", "skip")]
+                newest |= {(_image_of(run), run.target, each.id): Outcome(each, run) for each in answers}
         failed = {
             image
-            for (image, _, name), status in newest.items()
-            if name in required and status in FAILING_STATUSES
+            for (image, _, name), outcome in newest.items()
+            if name in required and (outcome.result.status in FAILING_STATUSES or self.row.differs(outcome))
         }
         return [run for run in self.on_fleet if _image_of(run) not in failed]
 

@@ -15,7 +15,7 @@ from torchmatrix.recorded.store import FolderStore
 
 OLD, NEW = stack("2.8.0", id="old"), stack("2.9.0", id="new")
 A100, H100 = gpu("A100"), gpu("H100")
-SCRIPT = "user/model"
+SCRIPT, SUITE = "user/model", "pytest/tests"
 
 
 @pytest.fixture
@@ -93,13 +93,13 @@ def test_a_later_device_does_not_hide_another_ones_values(judged, with_values):
 @pytest.mark.parametrize(("chosen", "is_open"), [("a.py::it", True), ("a.py", True), ("a.py::other", False)])
 def test_a_stacks_own_suite_lacks_a_value_only_if_it_chose_the_test(tmp_path, chosen, is_open):
     values = recorded(tmp_path, {"x": 1.0}, test="a.py::it")
-    old = run(OLD, A100, probe(SCRIPT, values=values))
-    new = run(NEW, A100, probe(SCRIPT, tests=(PytestResult(chosen, "skip"),)))
-    project = made_up.project(OLD, NEW, probes=(*made_up.PROBES, SCRIPT))
+    old = run(OLD, A100, probe(SUITE, values=values))
+    new = run(NEW, A100, probe(SUITE, tests=(PytestResult(chosen, "skip"),)))
+    project = made_up.project(OLD, NEW, probes=(*made_up.PROBES, SUITE))
     reference, cell = (row.cell(A100.column) for row in ProjectResults(project, [old, new]).rows)
-    outcome = reference.outcomes[SCRIPT]
+    outcome = reference.outcomes[SUITE]
     rewritten = replace(outcome, result=replace(outcome.result, source="other"))
-    baseline = Baseline("old", [replace(reference, outcomes={SCRIPT: rewritten})], [SCRIPT])
+    baseline = Baseline("old", [replace(reference, outcomes={SUITE: rewritten})], [SUITE])
     assert (held_to_baseline(FolderStore([tmp_path]), cell, baseline).state == "incomplete") == is_open
 
 

@@ -102,9 +102,11 @@ def test_the_verdict_says_where_it_rests_on_another_build():
     assert [each.gpu for each in elsewhere] == [T4.gpu]
 
 
-def test_an_image_that_failed_is_not_pushed_on_the_passes_of_a_later_build():
+@pytest.mark.parametrize("then", ["fail", "error", "skip"])
+def test_an_image_that_failed_is_not_pushed_on_the_passes_of_a_later_build(then):
     runs = [
         in_image("sha256:bad", probe("train/lstm", "fail"), hour=0),
+        in_image("sha256:bad", probe("train/lstm", then), hour=0.5),
         *(in_image("sha256:good", probe("feature/compile", "fail"), hour=hour) for hour in (1, 2)),
     ]
     standing = Standing.of(STACK, project(STACK), runs)

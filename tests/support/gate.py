@@ -27,6 +27,13 @@ def stand_in_environment(folder):
     return folder / "bin/python"
 
 
+def install_package(folder, name):
+    """Makes another stack of a stand-in environment."""
+    (packages,) = Path(folder).glob("lib/*/site-packages")
+    (packages / f"{name}-1.0.dist-info").mkdir()
+    (packages / f"{name}-1.0.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
+
+
 def stored_runs(stack):
     runs = load_results([Path("results")], pytest.fail).runs
     return sorted((run for run in runs if run.stack.id == stack), key=lambda run: run.started)

@@ -30,6 +30,7 @@ from torchmatrix.model.container import holds_credential
 from torchmatrix.model.errors import AnswerIsNo, HostError, InputError
 from torchmatrix.model.plan import BuiltStack, Plan
 from torchmatrix.model.step import Step
+from torchmatrix.planning.plans import baselines_of
 from torchmatrix.project.judging import open_own_results
 from torchmatrix.project.opening import project_of
 from torchmatrix.suites.listing import list_suites
@@ -113,9 +114,14 @@ class _Export:
 
     @cached_property
     def standing(self) -> Standing:
-        matrix = self.workspace.matrix
-        plans = [self.plan if each.stack.id == self.plan.stack.id else each for each in self.workspace.plans]
-        project = project_of(matrix, plans, list_suites(matrix))
+        workspace, matrix = self.workspace, self.workspace.matrix
+        plans = {each.stack.id: each for each in workspace.plans}
+        for baseline in baselines_of([self.plan], workspace.plans, matrix):
+            # What this machine cannot tell stays unknown, and is named.
+            with contextlib.suppress(HostError):
+                plans[baseline.stack.id] = workspace.builder.identified(baseline, workspace.platform)
+        plans[self.plan.stack.id] = self.plan
+        project = project_of(matrix, list(plans.values()), list_suites(matrix))
         results = open_own_results(project, self.workspace.progress.note)
         return Standing.of(self.plan.stack, results.project, results.runs)
 

@@ -9,6 +9,7 @@ from torchmatrix.analysis.gate import gated_columns, unmet_requirements
 from torchmatrix.analysis.history import History
 from torchmatrix.analysis.overview import Overview
 from torchmatrix.analysis.pools import as_last_seen
+from torchmatrix.analysis.services import baseline_for
 from torchmatrix.checking.stack_subjects import read_stacks
 from torchmatrix.hosts.task import Task
 from torchmatrix.hosts.workspace import Workspace
@@ -120,8 +121,9 @@ def _unmet_requirements(
         columns = [as_last_seen(target, stack.id, state.runs).column for target in targets]
         reasons = unmet_requirements(state.project, state.runs, [stack], columns)
         if not reasons:
-            history = History(stack, state.project, state.runs)
-            _note_what_was_not_checked(history, gated_columns(state.project, columns), progress)
+            for each in filter(None, (stack, baseline_for(state.project, stack))):
+                history = History(each, state.project, state.runs)
+                _note_what_was_not_checked(history, gated_columns(state.project, columns), progress)
         unmet += reasons
     return unmet
 

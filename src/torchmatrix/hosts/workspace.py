@@ -12,7 +12,7 @@ from torchmatrix.model.errors import TorchmatrixError
 from torchmatrix.model.lock import Lock
 from torchmatrix.model.matrix import Matrix
 from torchmatrix.model.plan import Plan
-from torchmatrix.planning.plans import plan_stacks, select, with_content
+from torchmatrix.planning.plans import baselines_of, plan_stacks, select, with_content
 from torchmatrix.planning.update import platforms_to_lock, update_lock, update_pins, with_parents
 from torchmatrix.publish.progress import Progress
 from torchmatrix.runners.docker.runner import remove_orphans
@@ -111,7 +111,7 @@ def locked_workspace(
 ) -> Workspace:
     """Bring the lock up to date for the chosen stacks, and return the workspace.
 
-    The tags of `required` stacks are looked up even if `globs` leaves those stacks out.
+    The tags of `required` stacks and their baselines are looked up even if `globs` leaves those stacks out.
     """
     clear_abandoned_folders()
     locked = update_lock(matrix, globs, platforms_to_lock(matrix, platforms), progress.note)
@@ -119,6 +119,9 @@ def locked_workspace(
         progress.note(note)
     # A tag's digest is the stack's own, so it is needed before it can be known what is left to run.
     needed = select(locked.planning.plans, [*globs, *required] if globs else None)
+    if required:
+        baselines = baselines_of(select(locked.planning.plans, required), locked.planning.plans, matrix)
+        needed += [plan for plan in baselines if plan not in needed]
     tagged = [plan for plan in needed if plan.entry.source.image_name]
     lock = locked.lock
     if engine and tagged and platforms:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
+from torchmatrix.analysis.services import service_of
 from torchmatrix.kinds.kind import Axes
 from torchmatrix.kinds.registry import kind_of
 from torchmatrix.locking.content import from_lock, knowing, own_files
@@ -57,6 +58,13 @@ def select(plans: Sequence[Plan], globs: Sequence[str] | None) -> list[Plan]:
             ids = ", ".join(plan.stack.id for plan in plans)
             raise InputError(f"No stack matches {glob!r}.", f"The stacks are: {ids}.")
     return [plan for plan in plans if not globs or any(fnmatchcase(plan.stack.id, glob) for glob in globs)]
+
+
+def baselines_of(gated: Sequence[Plan], plans: Sequence[Plan], matrix: Matrix) -> list[Plan]:
+    """Return the baselines of these stacks' services, which a verdict on the stacks rests on too."""
+    services = {service_of(plan.stack) for plan in gated}
+    rivals = [plan for plan in plans if service_of(plan.stack) in services]
+    return [plan for plan in rivals if any(fnmatchcase(plan.stack.id, glob) for glob in matrix.baselines)]
 
 
 def with_content(plans: Sequence[Plan], matrix: Matrix, lock: Lock) -> list[Plan]:

@@ -8,6 +8,7 @@ from torchmatrix.hosts.builder import Builder
 from torchmatrix.hosts.machine import STACKS_AT_ONCE
 from torchmatrix.model.errors import HostError
 from torchmatrix.model.plan import Plan
+from torchmatrix.planning.plans import baselines_of
 from torchmatrix.scheduling.run_setup import RunSetup
 from torchmatrix.system.waiting import in_parallel
 
@@ -19,7 +20,9 @@ def recognise_stacks(setup: RunSetup, required: Sequence[Plan]) -> None:
     """
     workspace = setup.workspace
     chosen = {plan.stack.id for plan in workspace.chosen}
-    gated = {plan.stack.id for plan in required}
+    gated = {
+        plan.stack.id for plan in (*required, *baselines_of(required, workspace.plans, workspace.matrix))
+    }
 
     def recognised(plan: Plan) -> Plan:
         queues = [queue for queue in setup.queues if queue.takes(plan)]

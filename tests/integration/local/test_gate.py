@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.gate import make_up_the_rest, stand_in_environment
+from tests.support.gate import install_package, make_up_the_rest, stand_in_environment
 from tests.support.made_up import CPU, gpu
 from torchmatrix.model.finding import Finding
 from torchmatrix.model.run import ProbeResult, Run, StackRecord
@@ -321,3 +321,21 @@ def test_a_failed_script_stops_deciding_when_it_leaves_the_matrix(no_docker, mat
     code, _, errors = gate("")
     assert code == 1
     assert "user/new is not under `scripts:`" in errors
+
+
+def test_a_baseline_that_the_run_leaves_out_is_judged_as_it_is_now(no_docker, matrix_file, torchmatrix):
+    old, new = (stand_in_environment(Path(name).absolute()) for name in ("old", "new"))
+    install_package("old", "first")
+    Path("checks").mkdir()
+    Path("checks/ours.py").write_text("from torchmatrix_probes import record\nrecord('x', 1)")
+    stacks = f"[{{name: old, interpreter: '{old}'}}, {{name: new, interpreter: '{new}'}}]"
+    matrix_file(f"stacks: {stacks}\nscripts: [checks/ours.py]\nbaseline: old")
+    run = ("run", "--cpu", "--speed=off", "--probe=user/*")
+    assert torchmatrix(*run)[0] == 0
+    make_up_the_rest("new")
+    assert torchmatrix(*run, "--stack=new", "--require=new")[0] == 0
+
+    install_package("old", "second")
+    code, _, errors = torchmatrix(*run, "--stack=new", "--require=new")
+    assert code == 1
+    assert "has no current pass on the baseline" in errors

@@ -2,12 +2,24 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from tests.support.gate import (
+    ONLY_SCRIPTS,
+    install_package,
+    make_up_the_rest,
+    stand_in_environment,
+    stored_runs,
+)
 from tests.support.sbom import valid_components
 from torchmatrix.config.load import load_matrix
+from torchmatrix.model.run import StackRecord
+from torchmatrix.model.target import AMD64
+from torchmatrix.project.opening import load_project
+from torchmatrix.project.results import store_run
 from torchmatrix.suites.listing import list_suites
 
 
@@ -122,3 +134,26 @@ def test_what_cannot_be_exported_is_refused(export, stack, options, cause):
     assert code == 2
     assert cause in errors
     assert not Path("out").exists()
+
+
+def test_an_export_is_held_to_the_baseline_as_it_is_now(index, no_docker, matrix_file, torchmatrix):
+    python = stand_in_environment(Path("old").absolute())
+    Path("checks").mkdir()
+    Path("checks/ours.py").write_text("from torchmatrix_probes import record\nrecord('x', 1)")
+    stacks = f"[{{name: old, interpreter: '{python}'}}, {{name: new, torch: 2.8.0}}]"
+    matrix_file(f"stacks: {stacks}\nscripts: [checks/ours.py]\nbaseline: old")
+    assert torchmatrix("lock")[0] == torchmatrix("run", "--cpu", "--stack=old", *ONLY_SCRIPTS)[0] == 0
+    make_up_the_rest("old")
+    new = load_project(Path("matrix.yaml")).stacks[1]
+    record = StackRecord(new.id, new.digests[AMD64], "sha256:1", content=new.known_content(AMD64))
+    on_gpu = next(run for run in stored_runs("old") if run.target.gpu)
+    in_docker = replace(on_gpu.target, runner="docker")
+    store_run(Path("results"), replace(on_gpu, id="made-up", stack=record, target=in_docker))
+
+    def is_verified():
+        assert torchmatrix("export", "new", "out")[0] == 0
+        return json.loads(Path("out/evidence.json").read_text())["verified"]
+
+    assert is_verified()
+    install_package("old", "another")
+    assert not is_verified()

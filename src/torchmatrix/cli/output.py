@@ -28,10 +28,13 @@ def print_report(overview: "Overview", site: Path, as_json: bool) -> None:
     """Print a report as text or JSON, and say where its page is."""
     # Here, since every command imports this module as it starts.
     from torchmatrix.publish.data import matrix_json
+    from torchmatrix.publish.numbers.words import baseline_warnings
     from torchmatrix.publish.terminal import print_overview
 
     if as_json:
         print_json(matrix_json(overview))
+        for warning in baseline_warnings(overview):
+            print_note(warning)
     else:
         print_overview(overview)
     print_note(f"Report: {site / 'index.html'}")

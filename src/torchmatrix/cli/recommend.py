@@ -44,6 +44,7 @@ def recommend(
     from torchmatrix.project.judging import open_results
     from torchmatrix.publish.answers import print_recommendation
     from torchmatrix.publish.data import recommendation_json
+    from torchmatrix.publish.numbers.words import baseline_warnings
     from torchmatrix.publish.progress import showing_progress
     from torchmatrix.publish.upgrade import upgrades_json
     from torchmatrix.upgrading.answer import Upgrade
@@ -74,6 +75,8 @@ def recommend(
         print_json(upgrades_json(found, upgrades) if upgrades else recommendation_json(found))
     else:
         print_recommendation(project, found, upgrades)
+    for warning in baseline_warnings(overview):
+        print_note(warning)
     if not found.fits:
         raise typer.Exit(AnswerIsNo.exit_code)
 

@@ -120,4 +120,6 @@ def _show_dry_run(matrix: Matrix, options: RunOptions, as_json: bool) -> None:
             print(printable(f"# {cell.stack} on {cell.host}, {cell.gpu or 'CPU'}: {probes}"))
             print(printable(cell.submission or ""), end="")
     print_note(f"A run would measure {counted(len(cells), 'cell')}. Nothing was built or submitted.")
+    if options.require:
+        print_note("A dry run does not judge --require, so its exit code says nothing about the gate.")
     fail_with(errors)

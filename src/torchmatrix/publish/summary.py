@@ -12,7 +12,7 @@ from torchmatrix.publish import words
 from torchmatrix.publish.facts import fact_lines
 from torchmatrix.publish.markdown import MOST_ITEMS, bullets, comment, escaped, table_row
 from torchmatrix.publish.numbers.pairs import by_pair
-from torchmatrix.publish.numbers.words import pair_title, tally
+from torchmatrix.publish.numbers.words import baseline_warnings, pair_title, tally
 from torchmatrix.publish.pytest_section import suite_runs
 from torchmatrix.publish.reach import main_columns, predicted_reach
 from torchmatrix.publish.set_aside import dismissal_title
@@ -42,6 +42,7 @@ def _decision(overview: Overview) -> Iterator[str]:
     if overview.recommendation.fleet:
         stacks = words.some(list(map(escaped, overview.verified_stacks)), MOST_ITEMS)
         yield f"Verified on the whole fleet: {stacks or 'no stack'}."
+    yield from (escaped(warning.replace("`", '"')) for warning in baseline_warnings(overview))
     for answer in answers:
         if answer.service and answer.rejected:
             yield f"Not chosen for {escaped(answer.service)}:"

@@ -20,7 +20,7 @@ from torchmatrix.publish.answers import print_answer
 from torchmatrix.publish.console import open_console, plain_text, say
 from torchmatrix.publish.numbers.pairs import by_pair
 from torchmatrix.publish.numbers.terminal import print_numbers
-from torchmatrix.publish.numbers.words import pair_title, tally
+from torchmatrix.publish.numbers.words import baseline_warnings, pair_title, tally
 from torchmatrix.publish.reach import main_columns, predicted_reach
 
 _STYLES = {"pass": "bold green", "fail": "bold red", "incomplete": "bold yellow"}
@@ -51,6 +51,8 @@ def print_overview(overview: Overview) -> None:
         say(console, f"{words.first_message(cause.occurrences)} {fix}", indent=2)
     for pair in by_pair(number for number in overview.numbers if number.is_own)[:_MOST_PAIRS]:
         say(console, f"Recorded values of {pair_title(pair[0])}: {tally(pair)}.")
+    for warning in baseline_warnings(overview):
+        say(console, warning, "yellow")
     if not answers[0].service:
         print_answer(console, answers[0])
 

@@ -339,3 +339,7 @@ def test_a_baseline_that_the_run_leaves_out_is_judged_as_it_is_now(no_docker, ma
     code, _, errors = torchmatrix(*run, "--stack=new", "--require=new")
     assert code == 1
     assert "has no current pass on the baseline" in errors
+
+
+def test_a_dry_run_says_that_it_is_no_gate(team):
+    assert "does not judge --require" in team.torchmatrix("run", "--dry-run", "--require=prod")[2]

@@ -21,7 +21,10 @@ from torchmatrix.model.target import AMD64
 from torchmatrix.project.judging import open_own_results
 from torchmatrix.project.results import store_run
 from torchmatrix.publish.junit import render_junit
+from torchmatrix.publish.page import render_page
 from torchmatrix.publish.public import for_the_public
+from torchmatrix.publish.summary import render_summary
+from torchmatrix.publish.terminal import print_overview
 
 OLD, NEW = stack("2.8.0", id="old"), stack("2.9.0", id="new")
 A, B, ON_535, H100 = gpu(host="a"), gpu(host="b"), gpu(driver="535.54.03", host="c"), gpu("H100")
@@ -179,6 +182,31 @@ def test_what_is_assumed_of_the_baseline_is_named(team):
 def test_diff_is_not_offered_for_values_from_two_kinds_of_gpu(team):
     assert team.judge(run(OLD, H100, team.x(1.0)), run(NEW, A, team.x(2.0))) == DIFFER
     assert "torchmatrix diff" not in team.standing.unmet[0].fix
+
+
+def said_everywhere(team, capsys, sentence):
+    said = set()
+    for overview in (team.overview, team.public):
+        print_overview(overview)
+        for text in (capsys.readouterr().out, render_summary(overview), render_page(overview)):
+            said.add(sentence in " ".join(text.split()))
+    (is_said,) = said
+    return is_said
+
+
+@pytest.mark.parametrize("records", [True, False])
+def test_a_pass_with_no_value_compared_gets_a_warning(team, capsys, records):
+    others = [replace(stack(id=name), service="serving") for name in ("one", "two")]
+    result = team.x(1.0) if records else probe(SCRIPT)
+    runs = [run(OLD, A, result), run(NEW, A, result), *(run(each, A, team.x(1.0)) for each in others)]
+    assert team.judge(*runs, stacks=(OLD, NEW, *others), baselines=("old", "one")) == []
+    assert said_everywhere(team, capsys, "No value of new was compared with the baseline, old") != records
+
+
+def test_a_baseline_that_is_alone_in_its_service_gets_a_warning(team, capsys):
+    runs = run(OLD, A, team.x(1.0)), run(NEW, A, team.x(2.0))
+    assert team.judge(*runs, stacks=(replace(OLD, service="serving"), NEW)) == []
+    assert said_everywhere(team, capsys, "No stack is held to the baseline old")
 
 
 def test_the_evidence_says_so_if_a_stacks_own_suite_left_out_all_that_record(team):

@@ -3,15 +3,36 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from torchmatrix.analysis.columns import column_label
+from torchmatrix.analysis.columns import column_label, labels
 from torchmatrix.analysis.numbers import Number
+from torchmatrix.analysis.overview import Overview
 from torchmatrix.model.numbers import NUMBER_STATES, Parting
+from torchmatrix.model.text import some
 
 
 def tally(numbers: Sequence[Number]) -> str:
     """Count the states, worst first: `1 different, 12 identical`."""
     counts = Counter(number.found.state for number in numbers)
     return ", ".join(f"{counts[state]:,} {state}" for state in NUMBER_STATES if counts[state])
+
+
+def baseline_warnings(overview: Overview) -> list[str]:
+    """Say where `baseline:` checks nothing. They name no value, so a public page has them too."""
+    baselines, rows = overview.project.baselines, overview.candidates(None)
+    are_some_free = any(not row.baseline and row.id not in baselines for row in rows)
+    warnings = []
+    for name in baselines:
+        held = [row for row in rows if row.baseline and row.baseline.id == name]
+        if not held and are_some_free:
+            warnings.append(f"No stack is held to the baseline {name}, since no other has its `service:`.")
+        if cells := [cell for row in held for cell in row.measured_cells() if row.passes_uncompared(cell)]:
+            stacks = some(list(dict.fromkeys(cell.stack for cell in cells)), 4)
+            where = labels((cell.column for cell in cells), 4)
+            warnings.append(
+                f"No value of {stacks} was compared with the baseline, {name}, for a pass on {where}. "
+                "That takes a call of `record` in a script or a test that both run."
+            )
+    return warnings
 
 
 def origin(number: Number) -> str:

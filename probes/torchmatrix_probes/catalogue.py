@@ -60,11 +60,13 @@ class Entry(NamedTuple):
         return {key: getattr(self, key) for key in keys}
 
 
-def list_probes(scripts: Sequence[str], suites: Sequence[Sequence[str]] = ()) -> List[Entry]:
+def list_probes(
+    scripts: Sequence[str], suites: Sequence[Sequence[str]] = (), left_out: Sequence[str] = ()
+) -> List[Entry]:
     """Every probe, in running order."""
     names = sorted(name[:-3] for name in os.listdir(os.path.join(PACKAGE, "suite")) if name.endswith(".py"))
     entries = [entry for name in names for entry in _entries_of("suite." + name)]
-    entries += _script_entries(scripts)
+    entries += _script_entries(scripts, left_out)
     entries += [_suite_entry(*suite) for suite in suites]
     return sorted(entries, key=lambda entry: (entry.timed, _GROUPS.index(entry.id.split("/")[0])))
 
@@ -115,7 +117,7 @@ def _entries_of(module: str) -> Iterator[Entry]:
                 yield Entry(id, source, summary, module=module, **options)
 
 
-def _script_entries(scripts: Sequence[str]) -> List[Entry]:
+def _script_entries(scripts: Sequence[str], left_out: Sequence[str]) -> List[Entry]:
     entries: Dict[str, Entry] = {}
     for script in scripts:
         if not os.path.isfile(script):
@@ -123,15 +125,15 @@ def _script_entries(scripts: Sequence[str]) -> List[Entry]:
         id = "user/" + os.path.splitext(os.path.basename(script))[0]
         other = entries[id].script if id in entries else None
         if other is None:
-            entries[id] = _script_entry(id, script)
+            entries[id] = _script_entry(id, script, left_out)
         elif not os.path.samefile(other, script):
             raise BadInput(f"The scripts {other} and {script} would both be the probe {id}. Rename one.")
     return list(entries.values())
 
 
-def _script_entry(id: str, script: str) -> Entry:
+def _script_entry(id: str, script: str, left_out: Sequence[str]) -> Entry:
     folder, name = os.path.split(os.path.abspath(script))
-    files = companions(folder, name)
+    files = companions(folder, name, left_out)
     parts, timed, refusal = [os.fsencode(name)], False, None
     for relative in files:
         try:

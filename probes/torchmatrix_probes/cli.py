@@ -39,7 +39,7 @@ def main(arguments: List[str]) -> int:
             print(json.dumps(content(options.content)))
         return 0
     try:
-        entries = select(list_probes(options.script, options.tests), options.probe)
+        entries = select(list_probes(options.script, options.tests, options.leave_out), options.probe)
         if options.list:
             print(json.dumps([entry.info() for entry in entries], indent=1))
             return 0
@@ -120,6 +120,7 @@ def _parser() -> argparse.ArgumentParser:
     # The host program's own: see runners/suite.py.
     add("--inventory", action="store_true", help=argparse.SUPPRESS)
     add("--tests", nargs=3, action="append", default=[], help=argparse.SUPPRESS)
+    add("--leave-out", action="append", default=[], help=argparse.SUPPRESS)
     add("--data", type=json.loads, default={}, help=argparse.SUPPRESS)
     add("--scratch", type=os.path.abspath, help=argparse.SUPPRESS)
     add("--values-limit", type=int, default=MOST_BYTES, help=argparse.SUPPRESS)

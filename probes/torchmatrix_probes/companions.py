@@ -2,7 +2,7 @@
 
 import fnmatch
 import os
-from typing import Iterator, List, Set
+from typing import Iterator, List, Sequence, Set
 
 from torchmatrix_probes.definition import BadInput
 
@@ -17,12 +17,15 @@ _OUR_FILES = ("results", "site", "matrix.yaml", "matrix.yml", "matrix.lock")
 _MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
-def companions(folder: str, script: str) -> List[str]:
-    """The files of the script's folder, relative to it, the script among them."""
+def companions(folder: str, script: str, left_out: Sequence[str] = ()) -> List[str]:
+    """The files of the script's folder, relative to it, the script among them.
+
+    `left_out` are the paths of the matrix's own files and of its data.
+    """
     if _is_common_ground(folder):
         return [script]
     files, size = [script], 0
-    for relative in _walk(folder, _ignore_patterns(folder)):
+    for relative in _walk(folder, _ignore_patterns(folder), set(map(os.path.realpath, left_out))):
         if relative == script:
             continue
         files.append(relative)
@@ -53,12 +56,12 @@ def _ignore_patterns(folder: str) -> List[str]:
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def _walk(folder: str, ignored: List[str]) -> Iterator[str]:
+def _walk(folder: str, ignored: List[str], left_out: Set[str]) -> Iterator[str]:
     def is_wanted(path: str) -> bool:
         name, relative = os.path.basename(path), os.path.relpath(path, folder)
         if name.startswith(".") or name.endswith((".pyc", "~")) or relative in _OUR_FILES:
             return False
-        return not any(
+        return os.path.realpath(path) not in left_out and not any(
             fnmatch.fnmatchcase(name, glob) or fnmatch.fnmatchcase(relative, glob.lstrip("/"))
             for glob in ignored
         )

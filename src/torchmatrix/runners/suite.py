@@ -3,7 +3,7 @@
 import functools
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -17,9 +17,15 @@ from torchmatrix.system.paths import fatbin_reader, packaged
 from torchmatrix.system.process import run_process
 
 
-def list_probes(scripts: Sequence[Path] = (), suites: Sequence[SuiteFiles] = ()) -> Suite:
-    """Return the built-in probes, and those of the user's scripts and pytest suites, by id."""
+def list_probes(
+    scripts: Sequence[Path] = (), suites: Sequence[SuiteFiles] = (), left_out: Collection[Path] = ()
+) -> Suite:
+    """Return the built-in probes, and those of the user's scripts and pytest suites, by id.
+
+    The paths of `left_out` do not travel with a script, even if they lie in its folder.
+    """
     options = [f"--script={script}" for script in dict.fromkeys(script.absolute() for script in scripts)]
+    options += [f"--leave-out={path.absolute()}" for path in left_out]
     for files in suites:
         options += ["--tests", ".", ".", _description(files)]
     finished = run_process([sys.executable, packaged("probes"), "--list", *options], timeout=300, kept=None)

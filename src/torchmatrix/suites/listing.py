@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,8 +23,10 @@ def list_suites(matrix: Matrix, scripts: Sequence[Path] = (), copy_to: Path | No
     edited meanwhile.
     """
     of_stacks = list(dict.fromkeys(suite for entry in matrix.entries for suite in entry.tests))
-    files = _Files(matrix, copy_to)
-    shared = dict(list_probes([*matrix.scripts, *scripts], [files.of(suite) for suite in matrix.tests]))
+    left_out = {*own_files(matrix), *matrix.data.values()}
+    files = _Files(left_out, copy_to)
+    suites = [files.of(suite) for suite in matrix.tests]
+    shared = dict(list_probes([*matrix.scripts, *scripts], suites, left_out))
     own = {suite: list_probes((), [files.of(suite)])[suite.id] for suite in of_stacks}
     for name, probe in shared.items():
         if probe.script in matrix.scripts:
@@ -69,8 +71,8 @@ def _hash_of(value: object) -> str:
 class _Files:
     """Lists, copies and hashes each project once, however many suites it has."""
 
-    def __init__(self, matrix: Matrix, copy_to: Path | None) -> None:
-        self._ours = {*own_files(matrix), *matrix.data.values()}
+    def __init__(self, left_out: Collection[Path], copy_to: Path | None) -> None:
+        self._left_out = left_out
         self._copy_to = copy_to
         self._projects: dict[Path, tuple[Path, dict[str, str]]] = {}
 
@@ -95,7 +97,7 @@ class _Files:
 
         folder = self._copy_to / str(len(self._projects)) if self._copy_to else root
         hashes = {}
-        for name in project_files(root, self._ours):
+        for name in project_files(root, self._left_out):
             with reading(root / name):
                 if self._copy_to:
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -145,3 +145,13 @@ def test_the_default_service_has_one_baseline_however_it_is_written(matrix_file)
     stacks = "stacks: [{name: one, torch: 2.8.0}, {name: two, torch: 2.9.1, service: default}]\n"
     with pytest.raises(InputError, match="one and two are both the baseline of one service"):
         load_project(matrix_file(stacks + "baseline: [one, two]"))
+
+
+@pytest.mark.parametrize("data", ["weights", "weights/w.bin"])
+def test_data_and_the_matrix_do_not_travel_with_a_script_beside_them(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = f"{STACK}scripts: [check.py]\ndata: {{w: {data}}}\n"
+    write(**{"check.py": "print(1)", "helper.py": "", "weights/w.bin": "", "gpu.yaml": text})
+    os.truncate("weights/w.bin", 100 << 20)
+    probe = list_suites(load_matrix(Path("gpu.yaml"))).shared["user/check"]
+    assert probe.files == ("check.py", "helper.py")

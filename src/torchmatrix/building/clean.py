@@ -13,7 +13,17 @@ from torchmatrix.system.paths import cache_folder
 
 # In the description of each of our BuildKit steps, and of the download cache.
 _OUR_STEPS = "/opt/torchmatrix/"
-_CACHED_FOLDERS = ("environments", "pythons", "conda", "logs", "checks", "contents", "resolutions")
+_CACHED_FOLDERS = (
+    "environments",
+    "pythons",
+    "conda",
+    "logs",
+    "checks",
+    "contents",
+    "resolutions",
+    "test-tools",
+    "data",
+)
 
 
 def our_tags(engine: Engine) -> list[str]:
@@ -75,7 +85,7 @@ def prune_build_cache(engine: Engine, *, keep_downloads: bool = False) -> None:
 
 
 def remove_cached_files() -> None:
-    """Delete the environments, Pythons, conda packages, logs and what `check` keeps in the cache folder."""
+    """Delete all in the cache folder that can be fetched or worked out again, and the build logs."""
     for name in _CACHED_FOLDERS:
         shutil.rmtree(cache_folder() / name, ignore_errors=True)
 

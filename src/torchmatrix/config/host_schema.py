@@ -69,7 +69,7 @@ class QueueSection(Section):
         None, description="How many jobs at once, for each GPU type. Default: 4"
     )
     cpus: Annotated[Text, check(_number("a number", r"\d{1,3}(\.\d{1,3})?"))] | None = Field(
-        None, description="Cores for each job, and in Kubernetes its limit. Default: 2, with no limit"
+        None, description="Cores for each job, and in Kubernetes its limit. Default: 2"
     )
     memory: Annotated[Text, check(lambda text: str(parse_size(text)))] | None = Field(
         None, description="Each job's memory limit, such as 16g"

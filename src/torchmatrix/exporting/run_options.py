@@ -11,7 +11,7 @@ import yaml
 from torchmatrix.exporting.folder import MARK
 from torchmatrix.model.container import DEFAULT_SHM, Container
 from torchmatrix.model.matrix import Launch
-from torchmatrix.runners.kubernetes.manifests import literal, memory_volumes
+from torchmatrix.runners.kubernetes.manifests import literal, memory_volumes, options_without_effect
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,10 @@ class RunOptions:
         if self.settings.user and not _numeric_user(self.settings.user):
             comments.append(
                 f"# Kubernetes takes a user only by number, so the image must have USER {self.settings.user}."
+            )
+        if options_without_effect(self.settings):
+            comments.append(
+                "# Of the options that a tmpfs was tested with, Kubernetes applies only a size in bytes."
             )
         manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": self._name}, "spec": pod}
         return _yaml_file(comments, manifest)

@@ -8,8 +8,8 @@ from torchmatrix.model.matrix import Launch
 ENV = {"LR": "1e-4", "TEXT": "a\n$(B)", "HF_TOKEN": "hunter2"}
 
 
-def files(user="7:8", is_built_in=True):
-    settings = Container(user, True, ("/tmp:size=1g",), 64 << 20, ENV)
+def files(user="7:8", is_built_in=True, tmpfs="/tmp:size=1g"):
+    settings = Container(user, True, (tmpfs,), 64 << 20, ENV)
     return RunOptions("Torch2.8_x", "example.com/a:1", settings, Launch(), is_built_in).files()
 
 
@@ -44,3 +44,8 @@ def test_every_file_names_a_credential_and_none_holds_it(is_built_in):
 
 def test_text_that_other_yaml_readers_take_for_a_number_is_quoted():
     assert 'value: "1e-4"' in files(is_built_in=False)["run/kubernetes.yaml"]
+
+
+def test_a_pod_says_so_if_it_lacks_an_option_of_a_tmpfs():
+    assert "applies only a size" in files(tmpfs="/tmp:noexec")["run/kubernetes.yaml"]
+    assert "applies only a size" not in files()["run/kubernetes.yaml"]

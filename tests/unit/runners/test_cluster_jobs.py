@@ -115,6 +115,23 @@ def test_only_slurms_options_that_choose_nodes_make_results_stale():
     assert scope(nodelist="gpu-7") != scope()
 
 
+def pod_with_tmpfs(mount):
+    job = Job(BuiltStack(), Target(), (), {}, Container(tmpfs=(mount,)))
+    manifest = job_manifest("name", "run", job, KubernetesHost(name="prod"), Pool(Target(), {}, None), 1)
+    return manifest["spec"]["template"]["spec"]
+
+
+@pytest.mark.parametrize("option", ["noexec", "ro", "mode=700", "size=50%"])
+def test_kubernetes_refuses_an_option_of_tmpfs_that_it_would_only_pretend_to_apply(option):
+    with pytest.raises(InputError, match=f"cannot apply these options of a `tmpfs`: {option}."):
+        pod_with_tmpfs(f"/tmp:rw,{option}")
+
+
+def test_kubernetes_applies_the_size_of_a_tmpfs():
+    volume = pod_with_tmpfs("/tmp:rw,size=1k,exec")["volumes"][-1]
+    assert volume["emptyDir"] == {"medium": "Memory", "sizeLimit": "1024"}
+
+
 def container_under(**settings):
     host, job = KubernetesHost(name="prod", **settings), Job(BuiltStack(), Target(), (), {})
     manifest = job_manifest("name", "run", job, host, Pool(Target(), {}, "nvidia.com/gpu"), 1)

@@ -1,7 +1,6 @@
 """The Job and the ConfigMaps of one run. They meet the restricted pod security profile."""
 
 import base64
-import contextlib
 import re
 from collections.abc import Mapping, Sequence
 
@@ -23,11 +22,18 @@ _NOBODY = 65534
 _HOME = "/.torchmatrix-home"
 _USUAL_MEMORY = 8 * 1024**3
 _KEPT_SECONDS = 3600
+_OF_EVERY_VOLUME = ("rw", "exec")
 
 
 def job_manifest(name: str, run: str, job: Job, host: KubernetesHost, pool: Pool, parts: int) -> Object:
     """Return the Job. `run` labels all Jobs of this run, and `parts` counts its ConfigMaps."""
     job.refuse_data("a Kubernetes pod cannot mount this machine's files")
+    if lost := options_without_effect(job.container):
+        raise InputError(
+            f"Kubernetes cannot apply these options of a `tmpfs`: {', '.join(lost)}.",
+            "Give it only a size, as in /tmp:size=1g, or run the stack on another host with --host.",
+            code="setting-unsupported",
+        )
     labels = {**host.labels, **OURS, RUN_LABEL: run, JOB_LABEL: name}
     volumes = _volumes(job.container, [_part_name(name, number) for number in range(parts)])
     pod = {
@@ -149,10 +155,22 @@ def memory_volumes(settings: Container) -> dict[str, Object]:
     volumes = {"/dev/shm": _in_memory(settings.shm or DEFAULT_SHM)}
     for mount in settings.tmpfs:
         path, _, options = mount.partition(":")
-        volumes[path] = _in_memory(None)
-        with contextlib.suppress(ValueError):
-            volumes[path] = _in_memory(parse_size(options.partition("size=")[2].partition(",")[0]))
+        volumes[path] = _in_memory(next(filter(None, map(_size_in, options.split(","))), None))
     return volumes
+
+
+def options_without_effect(settings: Container) -> list[str]:
+    """Return the options of `tmpfs` that a pod's volume in memory does not have."""
+    options = (option for mount in settings.tmpfs for option in mount.partition(":")[2].split(","))
+    return [each for each in options if each and each not in _OF_EVERY_VOLUME and not _size_in(each)]
+
+
+def _size_in(option: str) -> int | None:
+    name, _, size = option.partition("=")
+    try:
+        return parse_size(size) if name == "size" else None
+    except ValueError:
+        return None
 
 
 def _in_memory(size: int | None) -> Object:

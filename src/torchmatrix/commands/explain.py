@@ -64,7 +64,9 @@ def with_binaries(explanation: Explanation, sources: Sources, on_step: OnStep) -
             try:
                 found = inquiry.cause_in(candidate)
             except TorchmatrixError as error:
-                inquiry.remarks.append(f"The {candidate.title} could not be read. {error.message}")
+                # The file for one package is our own, and is gone when the user reads this.
+                reason = error.message.replace(str(candidate.path), candidate.package or str(candidate.path))
+                inquiry.remarks.append(f"The {candidate.title} could not be read. {reason}")
                 if isinstance(error, InputError) or sources.offline:
                     continue
                 # The index is out of reach, so the next would only wait as long.

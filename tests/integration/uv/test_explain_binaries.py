@@ -78,7 +78,7 @@ def test_offline_it_answers_from_the_text_and_from_what_it_has_read(explain, ind
     answer = explain(log, "--offline")
     assert index.requests == []
     assert "xformers 1.0" in answer["findings"][0]["message"]
-    assert "could not be read" in answer["remarks"][0]
+    assert answer["remarks"][0].endswith("could not be read. xformers has not been resolved yet.")
     online = explain(log)
     index.reset()
     assert explain(log, "--offline") == online

@@ -72,7 +72,7 @@ def for_stack(
     ]
     rows = [row for row in overview.rows if not row.retired and row.id not in unlike]
     rows = [row for row in rows if row.id in alike] if source.conda_file else of_official_builds(rows)
-    failures = failures_of(rows, usual.fleet)
+    failures = failures_of(overview, rows, usual.service)
     present = _as_locked(plan) if as_it_is.stack else None
     try:
         upgrade = search_upgrade(

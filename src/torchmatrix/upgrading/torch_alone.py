@@ -18,7 +18,9 @@ def for_torch_alone(overview: Overview, service: str | None) -> tuple[Recommenda
     # What fails with torch alone fails in any service.
     telling = [row for row in overview.candidates(None) if row in rows or not row.has_packages]
     search = Search(
-        candidates(terms.platforms), try_torch_alone, failures_of(of_official_builds(telling), fleet)
+        candidates(terms.platforms),
+        try_torch_alone,
+        failures_of(overview, of_official_builds(telling), service),
     )
     newest = search.newest_fit(terms, search.builds)
     further = [newest.build] if newest and not newest.build.on_pypi else []

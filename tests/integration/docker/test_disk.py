@@ -39,7 +39,8 @@ def run_with_room_for_one_stack(daemon, matrix_file, name, torches):
     # The stand-in wheels are tiny. The budget goes by the lock's sizes, so these are made lifelike.
     assert daemon.torchmatrix("lock")[0] == 0
     lock = Path("matrix.lock")
-    lock.write_text(re.sub(r'"size": \d+', '"size": 500000000', lock.read_text()))
+    for package, size in (("nvidia-", 500_000_000), ('torch"', 1_000_000_000)):
+        lock.write_text(re.sub(rf'("name": "{package}.*"size": )\d+', rf"\g<1>{size}", lock.read_text()))
 
     refusal = daemon.torchmatrix("run", "--cpu", *SCRIPT, "--disk-budget=1m")[2]
     largest = parse_size(re.search(r"largest stack needs about (\S+ \w+),", refusal)[1])

@@ -32,6 +32,12 @@ def test_packages_for_another_cuda_than_torchs(checked):
     assert states(problems["bitsandbytes"]) == ["cannot", "cannot"]
 
 
+def test_lmdeploy_installs_nccl_for_two_cudas_over_each_other(checked):
+    problems = checked("lmdeploy==0.18.0", "A100", "H100")
+    found = {name: codes(package.findings) for name, package in problems.items()}
+    assert found == {"nvidia-nccl-cu12": ["file-conflict"], "nvidia-nccl-cu13": ["file-conflict"]}
+
+
 @pytest.mark.parametrize(("version", "gpu"), [("0.11.2", "H100:550"), ("0.18.0", "H200:570")])
 def test_vllm_on_a_driver_that_cannot_compile_its_ptx(checked, version, gpu):
     vllm = checked(f"vllm=={version}", gpu, "H100:580")["vllm"]
@@ -51,8 +57,6 @@ def test_a_sound_project_raises_no_alarm(checked, requirements):
     assert not checked(requirements, "T4", "A100", "L4", "H100")
 
 
-@pytest.mark.parametrize(
-    "requirements", ["sglang==0.5.23", "lmdeploy==0.18.0", "torch==2.4.0 xformers==0.0.27.post2"]
-)
+@pytest.mark.parametrize("requirements", ["sglang==0.5.23", "torch==2.4.0 xformers==0.0.27.post2"])
 def test_a_sound_project_for_newer_gpus_raises_no_alarm(checked, requirements):
     assert not checked(requirements, "A100", "H100")

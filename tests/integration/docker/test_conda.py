@@ -108,4 +108,5 @@ def test_conda_forges_builds_of_one_torch_pass_the_suite_and_have_their_own_cuda
     observed = [result["observed"] for result in results() if result.get("observed")]
     assert {each["cuda"] for each in observed} == {cuda}
     # CUDA 11 is the first that can compile for Ampere.
-    assert ("sm_80" in json.dumps([each["gpu_code"] for each in observed])) == (cuda != "10.2")
+    has_ampere = {"80" in each["gpu_code"]["torch/lib/libtorch_cuda.so"]["sass"] for each in observed}
+    assert has_ampere == {cuda != "10.2"}

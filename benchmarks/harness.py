@@ -10,12 +10,19 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.tools import torch_python
+from benchmarks.interpreter import ROOT, find_python
 
-ROOT = Path(__file__).parents[1]
 TARGET = 5.0
-# Quick probes, so that nearly all of the time is the harness's.
-GLOBS = ("env/[vlk]*", "forum/[lh]*", "forum/packed-lstm", "core/[abcfglmrs]*")
+# Quick probes, so that nearly all of the time is the harness's. `core/rnn-half` needs a GPU.
+GLOBS = (
+    "env/[vlk]*",
+    "forum/[lh]*",
+    "forum/packed-lstm",
+    "core/[abcfglms]*",
+    "core/r[au]*",
+    "core/rnn",
+    "core/rnn-[!h]*",
+)
 
 
 def seconds_for(python: Path, isolation: str) -> tuple[float, int]:
@@ -33,9 +40,7 @@ def seconds_for(python: Path, isolation: str) -> tuple[float, int]:
 
 
 def main(arguments: list[str]) -> int:
-    python = Path(arguments[0]) if arguments else torch_python("2.8.0")
-    if not python.exists():
-        raise SystemExit(f"{python} does not exist. Name an interpreter that has torch.")
+    python = find_python(arguments[0] if arguments else None)
     # Forking goes before and after, so that a drift in the machine's speed cancels out.
     (before, count), (spawn, _), (after, _) = (seconds_for(python, way) for way in ("fork", "spawn", "fork"))
     fork = (before + after) / 2

@@ -10,7 +10,13 @@ ROOT = Path(__file__).parents[1]
 
 
 def find_python(given: str | None) -> Path:
-    python = Path(given) if given else ROOT / ".nox" / "torch-2.8.0" / "bin" / "python"
+    """Return the interpreter that was named, or else that of the shipped matrix's torch 2.8.0."""
+    if not given:
+        # Here, so that a named interpreter works where torchmatrix's own dependencies are missing.
+        from benchmarks.tools import torch_python
+
+        return torch_python("2.8.0")
+    python = Path(given)
     if not python.exists():
         raise SystemExit(f"{python} does not exist. Name an interpreter that has torch.")
     return python
